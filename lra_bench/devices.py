@@ -4,6 +4,7 @@ import importlib.util
 import math
 import os
 import platform as host
+import re
 import shutil
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -107,8 +108,16 @@ def _how_to_use(platform: str) -> str:
 
 def processor_name() -> str:
     info = Path("/proc/cpuinfo")
-    names = [line for line in info.read_text().splitlines() if line.startswith("model name")] if info.exists() else []
-    return names[0].partition(":")[2].strip() if names else host.processor() or host.machine()
+    return named_processor(info.read_text() if info.exists() else "") or host.processor() or host.machine()
+
+
+def named_processor(cpuinfo: str) -> str:
+    """A virtual machine may give the brand alone, which generations share that differ twofold in speed."""
+    fields = dict(re.findall(r"^(model name|cpu family|model)\s*: (.*)$", cpuinfo, re.MULTILINE))
+    name = fields.get("model name", "").strip()
+    if "cpu family" in fields and not re.search(r"\d{3}", name):
+        return f"{name} family {fields['cpu family']} model {fields['model']}"
+    return name
 
 
 def describe(spec: RunSpec) -> dict[str, Any]:
