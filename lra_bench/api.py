@@ -1,11 +1,11 @@
 """The commands as Python functions. Each returns records; a run that fails says so in its `status`."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
 
 from lra_bench import profiles, runs
-from lra_bench.config import Settings, binding_lines
+from lra_bench.config import Bindings, Settings, binding_lines
 from lra_bench.predictions import external, predicting
 from lra_bench.records import Record
 from lra_bench.registry import CORE_ENCODERS
@@ -14,8 +14,6 @@ from lra_bench.tasks import task_spec
 from lra_bench.tasks.probes import Probe
 from lra_bench.training.hosts import hosts_from
 
-Bindings = str | Sequence[str] | Mapping[str, Any]
-"""`["Model.width = 64"]` or `{"Model.width": 64}`."""
 Folder = str | Path
 
 

@@ -44,8 +44,11 @@ _FLAG_SECTIONS = {
 }
 
 
-def binding_lines(bindings: str | Sequence[str] | Mapping[str, Any]) -> Sequence[str]:
-    """From `"Model.width = 64"`, a list of such, or `{"Model.width": 64}`."""
+Bindings = str | Sequence[str] | Mapping[str, Any]
+"""`"Model.width = 64"`, a list of such, or `{"Model.width": 64}`."""
+
+
+def binding_lines(bindings: Bindings) -> Sequence[str]:
     if isinstance(bindings, Mapping):
         return [f"{name} = {value!r}" for name, value in bindings.items()]
     return [bindings] if isinstance(bindings, str) else bindings

@@ -1,5 +1,6 @@
 """Progress and notices. They go to standard error, which leaves standard output to results."""
 
+import shutil
 import sys
 
 from rich.console import Console
@@ -14,3 +15,8 @@ console = Console(
     highlight=False,
     soft_wrap=True,
 )
+
+
+def output_width() -> int:
+    """Lines that go to a file or a pipe are never wrapped."""
+    return shutil.get_terminal_size().columns if sys.stdout.isatty() else sys.maxsize

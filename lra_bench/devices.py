@@ -3,23 +3,19 @@
 import importlib.util
 import math
 import os
-import platform as host
-import re
-import shutil
 from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import replace
-from pathlib import Path
 from typing import Any
 
 import jax
 import numpy as np
 import platformdirs
-import psutil
 from jax.experimental.compilation_cache import compilation_cache
 
 from lra_bench.console import console
 from lra_bench.errors import InputError
+from lra_bench.machine import cores, installed_accelerator, processor_name
 from lra_bench.specs import RunSpec
 
 CPU_FLAGS = (
@@ -31,10 +27,6 @@ CPU_FLAGS = (
     "--xla_cpu_collective_call_warn_stuck_timeout_seconds=86400",
     "--xla_cpu_collective_call_terminate_timeout_seconds=86400",
 )
-
-
-def cores() -> int:
-    return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else psutil.cpu_count(logical=False) or 1
 
 
 def start(spec: RunSpec, processes: int = 1) -> RunSpec:
@@ -63,7 +55,7 @@ def start(spec: RunSpec, processes: int = 1) -> RunSpec:
         raise InputError(f"JAX sees no {platform.upper()} here. {_how_to_use(platform)}") from None
     if (compute.devices or 0) > available:
         raise InputError(f"Compute.devices = {compute.devices}, but JAX sees {available} {platform.upper()} device(s).")
-    if platform == "cpu" and compute.platform == "auto" and (idle := _accelerator_on_host()):
+    if platform == "cpu" and compute.platform == "auto" and (idle := installed_accelerator()):
         console.print(f"Running on the CPU although this machine has a {idle.upper()}. {_how_to_use(idle)}")
     counts = [len(jax.local_devices(process, platform)) for process in range(processes)]
     if min(counts) < max(counts):
@@ -93,31 +85,11 @@ def compilation_cache_off() -> Iterator[None]:
         compilation_cache.reset_cache()
 
 
-def _accelerator_on_host() -> str | None:
-    if shutil.which("nvidia-smi") and any(Path("/dev").glob("nvidia[0-9]*")):
-        return "gpu"
-    return "tpu" if any(Path("/dev").glob("accel[0-9]*")) or "TPU_ACCELERATOR_TYPE" in os.environ else None
-
-
 def _how_to_use(platform: str) -> str:
     extra, plugins = ("tpu", ["libtpu"]) if platform == "tpu" else ("cuda", ["jax_cuda12_plugin", "jax_cuda13_plugin"])
     if any(importlib.util.find_spec(plugin) for plugin in plugins):
         return "JAX's plugin for it is installed: check the driver, JAX_PLATFORMS and CUDA_VISIBLE_DEVICES."
     return f'To use one, run pip install ".[{extra}]" in the lra-bench checkout, or make install EXTRAS={extra}.'
-
-
-def processor_name() -> str:
-    info = Path("/proc/cpuinfo")
-    return named_processor(info.read_text() if info.exists() else "") or host.processor() or host.machine()
-
-
-def named_processor(cpuinfo: str) -> str:
-    """A virtual machine may give the brand alone, which generations share that differ twofold in speed."""
-    fields = dict(re.findall(r"^(model name|cpu family|model)\s*: (.*)$", cpuinfo, re.MULTILINE))
-    name = fields.get("model name", "").strip()
-    if "cpu family" in fields and not re.search(r"\d{3}", name):
-        return f"{name} family {fields['cpu family']} model {fields['model']}"
-    return name
 
 
 def describe(spec: RunSpec) -> dict[str, Any]:

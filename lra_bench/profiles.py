@@ -6,7 +6,7 @@ from dataclasses import asdict, replace
 from pathlib import Path
 from typing import Any
 
-from lra_bench import config, records, worker
+from lra_bench import config, records, registry, worker
 from lra_bench.console import console
 from lra_bench.errors import InputError, RunError, unknown_name
 from lra_bench.records import Record
@@ -54,6 +54,8 @@ def run_profile(
         raise InputError("A profile needs at least one encoder and one length.")
     if time_limit is not None and not time_limit > 0:
         raise InputError(f"--time-limit must be above 0, not {time_limit}.")
+
+    encoders = registry.with_all_spelt_out(encoders)
 
     def cells(platform: str) -> list[RunSpec]:
         batch_size = default_batch_size(platform)

@@ -21,6 +21,7 @@ PROTOCOL_VERSION = 1
 """Raised whenever a change to splits, masks, seeding or scoring makes new scores incomparable with old ones."""
 
 SUFFIX = ".record.json"
+TRAIN_RECORD = f"train{SUFFIX}"
 
 Record = dict[str, Any]
 

@@ -13,14 +13,13 @@ from lra_bench import config, records, registry, worker
 from lra_bench.console import console
 from lra_bench.errors import InputError, unknown_name
 from lra_bench.files import write_atomically
-from lra_bench.records import Record
+from lra_bench.records import TRAIN_RECORD, Record
 from lra_bench.specs import Platform, RunSpec
 from lra_bench.tasks import TaskData, load_task, task_spec
 from lra_bench.tasks.probes import Probe
 from lra_bench.training import gin_file
 from lra_bench.training.hosts import ALONE, Hosts
 
-TRAIN_RECORD = f"train{records.SUFFIX}"
 _TRAINING_FIELDS = ("selected_step", "validation_accuracy", "train_seconds", "train_steps_per_s")
 _FAIRNESS_FIELDS = ("transformer_parameters", "shortcuts", "pretraining_curve", "pretraining_seconds")
 _TEST_FIELDS = ("test_accuracy", "test_loss", "test_examples", "test_correct", "test_majority_share", "test_by_length")
@@ -44,6 +43,11 @@ def run_folder(spec: RunSpec, data: TaskData, results: Path) -> Path:
     return results / "train" / records.file_name(spec.task.name, spec.encoder.name, spec.preset, run_id(spec, data))
 
 
+def require_interval(checkpoint_every: int | None) -> None:
+    if checkpoint_every is not None and checkpoint_every < 1:
+        raise InputError(f"--checkpoint-every must be at least 1, not {checkpoint_every}.")
+
+
 def train_run(
     spec: RunSpec,
     data: TaskData,
@@ -53,8 +57,7 @@ def train_run(
     hosts: Hosts = ALONE,
 ) -> Record:
     """Start the run, resume it, or return its record if it has ended. `environment` adds to its worker's variables."""
-    if checkpoint_every is not None and checkpoint_every < 1:
-        raise InputError(f"--checkpoint-every must be at least 1, not {checkpoint_every}.")
+    require_interval(checkpoint_every)
     run_dir = run_folder(spec, data, results)
 
     def work(ended: Record | None = None) -> Record:

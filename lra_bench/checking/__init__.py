@@ -1,10 +1,9 @@
 """`lra-bench check`: what a long run would hide about a mixer. The checks themselves run in a worker."""
 
 import math
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 from dataclasses import replace
 from pathlib import Path
-from typing import Any
 
 from lra_bench import config, worker
 from lra_bench.console import console
@@ -28,7 +27,7 @@ def check(
     task: str = "text",
     preset: str = "standard",
     gin_files: Sequence[str | Path] = (),
-    bindings: str | Sequence[str] | Mapping[str, Any] = (),
+    bindings: config.Bindings = (),
     platform: str | None = None,
     time_limit: float | None = None,
     data_dir: str | Path | None = None,

@@ -4,7 +4,7 @@ import sys
 
 import typer
 
-from lra_bench.cli import catalog, check, compare, data, predict, profile, report, sweep, train
+from lra_bench.cli import check, compare, data, listing, predict, profile, report, sweep, train
 from lra_bench.errors import InputError, RunError
 
 app = typer.Typer(
@@ -19,7 +19,7 @@ for command in (
     *(profile.profile, sweep.sweep, check.check, report.report, report.publish),
 ):
     app.command()(command)
-app.command("list")(catalog.list_all)
+app.command("list")(listing.list_all)
 
 
 def main() -> None:

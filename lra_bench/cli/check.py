@@ -1,8 +1,6 @@
 """The `check` command."""
 
 import json
-import shutil
-import sys
 import textwrap
 from typing import Annotated
 
@@ -47,7 +45,9 @@ def check(
 
 
 def _print_checks(checks: list[dict[str, str]]) -> None:
-    width = shutil.get_terminal_size().columns if sys.stdout.isatty() else sys.maxsize
+    from lra_bench.console import output_width
+
+    width = output_width()
     for each in checks:
         status = "FAILED" if each["status"] == "failed" else each["status"]
         label = f"{status:<10}{each['name']:<15}"

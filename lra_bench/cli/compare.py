@@ -7,7 +7,7 @@ from typing import Annotated
 import typer
 
 from lra_bench.cli import options
-from lra_bench.cli.train import RunsFolder, find_run
+from lra_bench.cli.runs import RunsFolder, find_run
 
 Scored = Annotated[Path, typer.Argument(help="A run's folder, or a record's file.")]
 

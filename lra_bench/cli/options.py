@@ -20,3 +20,7 @@ Bindings = Annotated[
 ]
 Platform = Annotated[str | None, typer.Option("--platform", help="cpu, gpu or tpu. Default: the best one present.")]
 Dtype = Annotated[str | None, typer.Option("--dtype", help="Of activations: float32 (default) or bfloat16.")]
+
+
+def comma_separated(text: str) -> list[str]:
+    return list(dict.fromkeys(item.strip() for item in text.split(",") if item.strip()))

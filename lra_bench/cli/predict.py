@@ -7,7 +7,7 @@ from typing import Annotated
 import typer
 
 from lra_bench.cli import options
-from lra_bench.cli.train import RunDir, RunsFolder, find_run, print_record
+from lra_bench.cli.runs import RunDir, RunsFolder, find_run, print_record
 
 
 def predict(
@@ -29,14 +29,13 @@ def predict(
     if as_json:
         print(*map(json.dumps, predictions), sep="\n")
         return
-    from lra_bench.report.content import Table
     from lra_bench.report.formats import as_csv
 
     lines = [
         {"example": each["example"], "prediction": each["prediction"], "probability": round(each["probability"], 4)}
         for each in predictions
     ]
-    print(as_csv(Table("predictions", "Predictions", header=[], rows=[], data=lines)), end="")
+    print(as_csv(lines), end="")
 
 
 def score(

@@ -7,12 +7,8 @@ import typer
 
 from lra_bench.cli import options
 from lra_bench.errors import InputError, RunError
-from lra_bench.registry import CORE_ENCODERS, ENCODERS
+from lra_bench.registry import CORE_ENCODERS
 from lra_bench.specs import PROFILE_LENGTHS
-
-
-def _items(text: str) -> list[str]:
-    return list(dict.fromkeys(item.strip() for item in text.split(",") if item.strip()))
 
 
 def profile(
@@ -50,12 +46,12 @@ def profile(
     from lra_bench.tasks import task_spec
 
     try:
-        sizes = [int(item) for item in _items(lengths)]
+        sizes = [int(item) for item in options.comma_separated(lengths)]
     except ValueError:
         raise InputError(
             f"--lengths takes whole numbers with commas between, such as 512,1024, not {lengths!r}."
         ) from None
-    names = list(ENCODERS) if encoders == "all" else _items(encoders)
+    names = options.comma_separated(encoders)
     settings = Settings(preset, gin_files or (), bindings or (), batch_size=batch_size, platform=platform, dtype=dtype)
 
     cells = []

@@ -10,10 +10,6 @@ from lra_bench.cli import options
 from lra_bench.errors import InputError, RunError
 
 
-def _names(text: str | None) -> list[str] | None:
-    return None if text is None else [name.strip() for name in text.split(",") if name.strip()]
-
-
 def sweep(
     file: Annotated[str, typer.Argument(help="A gin file, or a shipped sweep's name, such as lra_table.")],
     dry_run: Annotated[bool, typer.Option("--dry-run", help="Check and list the runs; start none.")] = False,
@@ -48,8 +44,8 @@ def sweep(
     try:
         found = sweeps.sweep(
             file,
-            tasks=_names(tasks),
-            encoders=_names(encoders),
+            tasks=None if tasks is None else options.comma_separated(tasks),
+            encoders=None if encoders is None else options.comma_separated(encoders),
             preset=preset,
             steps=steps,
             seed=seed,

@@ -1,16 +1,12 @@
 """The `train` and `evaluate` commands."""
 
-import json
-from pathlib import Path
 from typing import Annotated, Any
 
 import typer
 
 from lra_bench.cli import options
+from lra_bench.cli.runs import RunDir, RunsFolder, find_run, print_record
 from lra_bench.errors import RunError
-
-RunDir = Annotated[Path, typer.Argument(help="A run's folder, as train printed it.")]
-RunsFolder = Annotated[Path, typer.Option("--results", help="Look here for a RUN_DIR given by its name alone.")]
 
 
 def train(
@@ -42,16 +38,31 @@ def train(
     as_json: options.Json = False,
 ) -> None:
     """Train an encoder on a task and score it. The same command again resumes."""
-    from lra_bench import runs
-    from lra_bench.config import Settings
+    from lra_bench import api
     from lra_bench.training.hosts import hosts_from
 
-    hosts = hosts_from(coordinator, processes, process_index, slurm)
-    flags = steps, seed, batch_size, platform, dtype, pretraining_steps, match_parameters
-    settings = Settings(preset, gin_files or (), bindings or (), *flags)
-    spec, data = runs.resolve_run(task, encoder, settings, data_dir)
-    record = runs.train_run(spec, data, results, checkpoint_every, hosts=hosts)
-    if hosts.leads:
+    record = api.train(
+        task,
+        encoder,
+        preset=preset,
+        steps=steps,
+        seed=seed,
+        batch_size=batch_size,
+        gin_files=gin_files or (),
+        bindings=bindings or (),
+        platform=platform,
+        dtype=dtype,
+        pretraining_steps=pretraining_steps,
+        match_parameters=match_parameters,
+        checkpoint_every=checkpoint_every,
+        data_dir=data_dir,
+        results=results,
+        coordinator=coordinator,
+        processes=processes,
+        process_index=process_index,
+        slurm=slurm,
+    )
+    if hosts_from(coordinator, processes, process_index, slurm).leads:
         print_record(record, as_json)
     _require_success(record)
 
@@ -66,28 +77,13 @@ def evaluate(
     as_json: options.Json = False,
 ) -> None:
     """Score a finished run on the test split again: as it is, cut short or shuffled."""
-    from lra_bench import runs
-    from lra_bench.tasks.probes import Probe
+    from lra_bench import api
 
-    record = runs.evaluate_run(find_run(run_dir, results), data_dir, platform, Probe(truncate, shuffle))
+    record = api.evaluate(
+        find_run(run_dir, results), truncate=truncate, shuffle=shuffle, platform=platform, data_dir=data_dir
+    )
     print_record(record, as_json)
     _require_success(record)
-
-
-def find_run(run_dir: Path, results: Path) -> Path:
-    by_name = results / "train" / run_dir
-    return by_name if by_name.exists() and not run_dir.exists() else run_dir
-
-
-def print_record(record: dict[str, Any], as_json: bool) -> None:
-    if as_json:
-        print(json.dumps(record))
-        return
-    from lra_bench.report import print_runs
-
-    print_runs([record])
-    if "run_dir" in record:
-        print(f"Run: {record['run_dir']}")
 
 
 def _require_success(record: dict[str, Any]) -> None:

@@ -6,7 +6,8 @@ import jax.numpy as jnp
 from lra_bench.encoders.block_sparse import WithGlobalRows, block_numbers, join_slots
 from lra_bench.encoders.context import Rows, Valid
 from lra_bench.errors import InputError
-from lra_bench.kernels.block_sparse_attention import Pattern, split_blocks
+from lra_bench.kernels.block_sparse_attention import Pattern
+from lra_bench.kernels.layout import split_blocks
 from lra_bench.specs import Count, Natural
 
 

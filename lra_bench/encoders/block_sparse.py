@@ -35,14 +35,12 @@ class BlockSparse(MultiHead):
     def operands(self, query: Heads, key: Heads, value: Heads, mask: Valid) -> tuple[Queries, Keys]:
         """Labelled with their positions, and with the dropout mask that the Transformer would have."""
         (batch, rows, heads, _), length = query.shape, key.shape[1]
-        noise, rate = self.context.noise_at("weights"), self.context.model.attention_dropout
 
         def each_head(x: Array) -> Array:
             return jnp.broadcast_to(x, (batch, heads, x.shape[-1]))
 
         row_words = column_words = None
-        if noise is not None and rate:
-            dropout = noise.mask((batch, heads, rows, length), rate)
+        if dropout := self.context.attention_mask((batch, heads, rows, length)):
             row_words, column_words = dropout.rows, each_head(dropout.columns)
         query, key, value = (transposed(x, 1, 2) for x in (self.rotated(query), self.rotated(key), value))
         return (
@@ -57,8 +55,8 @@ class BlockSparse(MultiHead):
 
     @nn.nowrap
     def attend(self, queries: Queries, keys: Keys, pattern: Pattern) -> tuple[Vectors, Array]:
-        rate, on_cpu = self.context.model.attention_dropout, self.context.compute.platform == "cpu"
-        return block_sparse_attention(queries, keys, pattern, dropout=rate, on_cpu=on_cpu)
+        rate = self.context.model.attention_dropout
+        return block_sparse_attention(queries, keys, pattern, dropout=rate, on_cpu=self.context.on_cpu)
 
     @nn.nowrap
     def merge_vectors(self, output: Vectors, global_rows: Vectors | None = None) -> Rows:

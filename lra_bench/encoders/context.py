@@ -6,10 +6,10 @@ from typing import Any
 import jax.numpy as jnp
 from jaxtyping import Array, Bool, Float
 
-from lra_bench.kernels.dropout import Noise, dropout
+from lra_bench.kernels.dropout import Mask, Noise, dropout
+from lra_bench.kernels.layout import Rows as Rows
 from lra_bench.specs import ComputeSpec, ModelSpec
 
-Rows = Float[Array, "batch length width"]
 FirstRow = Float[Array, "batch 1 width"]
 Valid = Bool[Array, "batch length"]
 
@@ -38,6 +38,11 @@ class Context:
 
     def noise_at(self, site: str) -> Noise | None:
         return None if self.noise is None else self.noise.at(site)
+
+    def attention_mask(self, shape: tuple[int, ...]) -> Mask | None:
+        """Which attention weights are dropped. None where all are kept."""
+        noise, rate = self.noise_at("weights"), self.model.attention_dropout
+        return noise.mask(shape, rate) if noise is not None and rate else None
 
     def dropout(self, x: Array, site: str, rate: float | None = None) -> Array:
         """Dropout on batch × … × rows × columns whose mask no sharding or trimming changes. Name each site apart."""

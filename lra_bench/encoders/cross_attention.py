@@ -13,9 +13,8 @@ def cross_attention(
 ) -> Heads:
     """`drops` applies the model's attention dropout in training."""
     batch, queries, heads, _ = query.shape
-    noise, rate = context.noise_at("weights"), context.model.attention_dropout
-    mask = noise.mask((batch, heads, queries, key.shape[1]), rate) if drops and noise is not None and rate else None
+    mask = context.attention_mask((batch, heads, queries, key.shape[1])) if drops else None
     if queries == 1 or context.compute.attention == "plain":
         return plain_attention(query, key, value, key_bias(valid), mask)
     note_kernel("blockwise")
-    return blockwise_attention(query, key, value, key_bias(valid), mask, context.compute.platform == "cpu")
+    return blockwise_attention(query, key, value, key_bias(valid), mask, context.on_cpu)

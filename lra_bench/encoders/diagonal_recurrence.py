@@ -6,10 +6,10 @@ import jax.numpy as jnp
 from jaxtyping import Array, Complex
 
 from lra_bench.encoders.context import Context, FirstRow, Rows, Valid
-from lra_bench.encoders.state_space import as_complex
 from lra_bench.kernels.channelwise import scale_channels
 from lra_bench.kernels.dense import project
 from lra_bench.kernels.scan import steady_scan
+from lra_bench.kernels.spectra import as_complex
 
 
 class DiagonalRecurrence(nn.Module):
@@ -43,7 +43,7 @@ class DiagonalRecurrence(nn.Module):
         parts = project(x, jnp.concatenate([into_state.real, into_state.imag], 1)).astype(jnp.float32)
         drive = jax.lax.complex(*jnp.split(parts, 2, -1))
 
-        on_cpu = self.context.compute.platform == "cpu"
+        on_cpu = self.context.on_cpu
         both = steady_scan(decay, drive[:, :rows], on_cpu, False), steady_scan(decay, drive, on_cpu, True)[:, :rows]
         # Four products, because joining the states first would copy them twice more.
         y = scale_channels(x[:, :rows], self.skip)

@@ -15,7 +15,8 @@ from lra_bench.encoders.layers import Dense
 from lra_bench.encoders.state_space import fan_in_uniform
 from lra_bench.kernels.channelwise import short_convolution
 from lra_bench.kernels.dense import project
-from lra_bench.kernels.long_convolution import Taps, first_convolved_row, long_convolution, transposed, two_sided
+from lra_bench.kernels.layout import transposed
+from lra_bench.kernels.long_convolution import Taps, first_convolved_row, long_convolution, two_sided
 from lra_bench.specs import Count, Positive
 
 SHORT_TAPS = 3

@@ -58,7 +58,7 @@ class Mamba(nn.Module):
         step, into_state, from_state = jnp.split(selection.astype(jnp.float32), [rank, rank + self.modes], -1)
         step = nn.softplus(Dense(channels, False, fan_in_uniform, name=f"{name}_step")(step) + step_bias)
         # A step of zero leaves the state as it is, so a masked position is passed over.
-        step, on_cpu = jnp.where(mask[..., None], step, 0), self.context.compute.platform == "cpu"
+        step, on_cpu = jnp.where(mask[..., None], step, 0), self.context.on_cpu
         eigenvalues = -jnp.exp(log_damping)
         scanned = selective_scan(x, step, into_state, from_state, eigenvalues, on_cpu=on_cpu, reverse=reverse)
         return scanned + scale_channels(x, skip)

@@ -71,11 +71,11 @@ class Mega(Filtered):
         shared = nn.silu(self.shared(average)).astype(jnp.float32)
         query, key = (scale_channels(shared, self.scales[i]) + self.offsets[i] for i in range(2))
 
-        noise, rate, dropout = context.noise_at("weights"), context.model.attention_dropout, None
-        if noise is not None and rate:
-            dropout = noise.mask((*mask.shape, len(self.bias) // 2 + 1), rate)
-        value, on_cpu = nn.silu(self.value(x)), context.compute.platform == "cpu"
-        attended = relative_attention(query, key, value, mask, self.bias, self.attention, dropout, on_cpu=on_cpu)
+        dropout = context.attention_mask((*mask.shape, len(self.bias) // 2 + 1))
+        value = nn.silu(self.value(x))
+        attended = relative_attention(
+            query, key, value, mask, self.bias, self.attention, dropout, on_cpu=context.on_cpu
+        )
 
         candidate = nn.silu(self.candidate(average) + self.out(attended * nn.silu(self.reset(average))))
         change = context.dropout(candidate, "candidate") - (x if residual is None else residual)

@@ -11,9 +11,8 @@ from lra_bench.encoders.context import FirstRow, Rows, Valid
 from lra_bench.encoders.cross_attention import cross_attention
 from lra_bench.encoders.multi_head import MultiHead
 from lra_bench.kernels.attention import Heads, key_bias
-from lra_bench.kernels.block_sparse_attention import split_blocks
 from lra_bench.kernels.dense import project
-from lra_bench.kernels.layout import transposed
+from lra_bench.kernels.layout import split_blocks, transposed
 from lra_bench.specs import Count, Natural
 
 Square = Float[Array, "batch heads landmarks landmarks"]

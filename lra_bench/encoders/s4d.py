@@ -10,9 +10,10 @@ import jax.numpy as jnp
 import numpy as np
 
 from lra_bench.encoders.convolutional import Convolutional
-from lra_bench.encoders.state_space import StateSize, as_complex, hippo_modes, log_uniform, repeated
+from lra_bench.encoders.state_space import StateSize, hippo_modes, log_uniform, repeated
 from lra_bench.kernels.impulse_response import diagonal_response
 from lra_bench.kernels.long_convolution import Taps, two_sided
+from lra_bench.kernels.spectra import as_complex
 from lra_bench.specs import Positive
 
 

@@ -10,9 +10,10 @@ from jaxtyping import Array, Bool, Float
 from lra_bench.encoders.block_sparse import BlockSparse, block_numbers, join_keys, join_slots
 from lra_bench.encoders.context import FirstRow, Rows, Valid
 from lra_bench.kernels.attention import HIDDEN
-from lra_bench.kernels.block_sparse_attention import Pattern, split_blocks
+from lra_bench.kernels.block_sparse_attention import Pattern
 from lra_bench.kernels.dense import project
 from lra_bench.kernels.dropout import Noise
+from lra_bench.kernels.layout import split_blocks
 from lra_bench.specs import Count, Positive
 
 Sorting = Float[Array, "batch heads blocks blocks"]

@@ -6,7 +6,7 @@ import flax.linen as nn
 import jax
 import jax.numpy as jnp
 import numpy as np
-from jaxtyping import Array, Complex, Float
+from jaxtyping import Array, Float
 from msgspec import Meta
 
 StateSize = Annotated[int, Meta(ge=2, le=4096, multiple_of=2)]
@@ -14,10 +14,6 @@ StateSize = Annotated[int, Meta(ge=2, le=4096, multiple_of=2)]
 
 fan_in_uniform = nn.initializers.variance_scaling(1 / 3, "fan_in", "uniform")
 """Within ±1/√fan-in, which is where the weights of Hyena and Mamba start."""
-
-
-def as_complex(parts: Float[Array, "2 *shape"]) -> Complex[Array, "*shape"]:
-    return jax.lax.complex(parts[0], parts[1])
 
 
 def repeated(values: float | np.ndarray) -> nn.initializers.Initializer:

@@ -14,8 +14,10 @@ from jaxtyping import Array, Bool, Float, Int, UInt32
 
 from lra_bench.kernels.attention import HIDDEN
 from lra_bench.kernels.blockwise_attention import ACCELERATOR_BLOCK_SCORES, CPU_BLOCK_SCORES
+from lra_bench.kernels.dense import wide_product
 from lra_bench.kernels.dropout import Mask
 from lra_bench.kernels.fusion import stored_on_cpu
+from lra_bench.kernels.layout import split_blocks
 from lra_bench.kernels.usage import note_kernel
 
 Vectors = Float[Array, "batch heads length depth"]
@@ -60,16 +62,6 @@ class _Tiles(NamedTuple):
     key_words: Array | None
 
 
-def split_blocks(x: Array, size: int, axis: int) -> Array:
-    """Split an axis into blocks × size, filling the last block with zeros."""
-    x = jnp.pad(x, [(0, -length % size if i == axis else 0) for i, length in enumerate(x.shape)])
-    return x.reshape(*x.shape[:axis], -1, size, *x.shape[axis + 1 :])
-
-
-def _product(spec: str, left: Array, right: Array) -> Array:
-    return jnp.einsum(spec, left.astype(right.dtype), right, preferred_element_type=jnp.float32)
-
-
 def _fetch(blocks: Float[Array, "blocks size depth"], table: Array) -> Float[Array, "tiles keys depth"]:
     return jax.lax.collapse(blocks.at[table].get(mode="promise_in_bounds"), 1, 3)
 
@@ -84,7 +76,7 @@ def _scores(rule: Rule | None, tiles: _Tiles, keys: Array) -> Float[Array, "tile
     visible = tiles.valid[:, None]
     if rule:
         visible &= rule(tuple(x[..., None] for x in tiles.queries.labels), tuple(x[:, None] for x in tiles.key_labels))
-    return jnp.where(visible, _product("tqd,tkd->tqk", tiles.queries.vectors, keys), HIDDEN)
+    return jnp.where(visible, wide_product("tqd,tkd->tqk", tiles.queries.vectors, keys), HIDDEN)
 
 
 def _zero_dropped(rate: float, tiles: _Tiles, weights: Array) -> Array:
@@ -100,7 +92,7 @@ def _attention(rule: Rule | None, rate: float, groups: _Tiles, keys: Array, valu
         top = jnp.maximum(scores.max(-1, keepdims=True), HIDDEN / 2)
         weights = jnp.exp(scores - top)
         total = jnp.maximum(weights.sum(-1, keepdims=True), 1)
-        output = _product("tqk,tkd->tqd", _zero_dropped(rate, tiles, weights), _fetch(values, tiles.table))
+        output = wide_product("tqk,tkd->tqd", _zero_dropped(rate, tiles, weights), _fetch(values, tiles.table))
         return (output / (total * (1 - rate))).astype(values.dtype), (top + jnp.log(total))[..., 0]
 
     return jax.lax.map(group, groups)
@@ -122,11 +114,13 @@ def _backward(rule: Rule | None, rate: float, saved: Any, cotangents: tuple[Arra
         tile_keys = _fetch(keys, tiles.table)
         weights = jnp.exp(_scores(rule, tiles, tile_keys) - log_totals[..., None])
         kept = _zero_dropped(rate, tiles, weights)
-        d_weights = _product("tqd,tkd->tqk", d_outputs, _fetch(values, tiles.table))
+        d_weights = wide_product("tqd,tkd->tqk", d_outputs, _fetch(values, tiles.table))
         d_scores = (kept * d_weights - weights * offsets[..., None]).astype(keys.dtype)
-        d_keys = _add_back(sums[0], tiles.table, _product("tdq,tqk->tdk", query_columns, d_scores))
-        d_values = _add_back(sums[1], tiles.table, _product("tdq,tqk->tdk", d_output_columns, kept.astype(keys.dtype)))
-        return (d_keys, d_values), _product("tqk,tkd->tqd", d_scores, tile_keys).astype(keys.dtype)
+        d_keys = _add_back(sums[0], tiles.table, wide_product("tdq,tqk->tdk", query_columns, d_scores))
+        d_values = _add_back(
+            sums[1], tiles.table, wide_product("tdq,tqk->tdk", d_output_columns, kept.astype(keys.dtype))
+        )
+        return (d_keys, d_values), wide_product("tqk,tkd->tqd", d_scores, tile_keys).astype(keys.dtype)
 
     # Transposed here, outside the loop: XLA's CPU product is up to ten times slower when its left side is transposed.
     columns = stored_on_cpu((groups.queries.vectors.mT, d_output.mT))

@@ -11,23 +11,15 @@ import jax
 import jax.numpy as jnp
 from jaxtyping import Array, Float
 
+from lra_bench.kernels.dense import wide_product
 from lra_bench.kernels.dropout import Mask
+from lra_bench.kernels.layout import split_blocks
 
 Heads = Float[Array, "heads length depth"]
 
 CPU_BLOCK_SCORES = 2**17
 """Half a megabyte of scores, which stays in a core's own cache."""
 ACCELERATOR_BLOCK_SCORES = 2**27
-
-
-def _product(spec: str, left: Array, right: Array) -> Array:
-    return jnp.einsum(spec, left.astype(right.dtype), right, preferred_element_type=jnp.float32)
-
-
-def _blocks(x: Array, size: int) -> Array:
-    """Split the first axis into blocks, padding the last with zeros."""
-    x = jnp.pad(x, [(0, -len(x) % size)] + [(0, 0)] * (x.ndim - 1))
-    return x.reshape(-1, size, *x.shape[1:])
 
 
 def _forward_head(size: int, query: Array, key: Array, value: Array, bias: Array, mask: Mask | None) -> Any:
@@ -37,16 +29,16 @@ def _forward_head(size: int, query: Array, key: Array, value: Array, bias: Array
 
     def block(inputs: Any) -> tuple[Array, Array]:
         queries, rows = inputs
-        scores = _product("qd,dk->qk", queries, key_columns)
+        scores = wide_product("qd,dk->qk", queries, key_columns)
         top = scores.max(-1, keepdims=True)
         weights = jnp.exp(scores - top)
         total = weights.sum(-1, keepdims=True)
         if mask:
             weights = Mask(rows, mask.columns, mask.rate).zero_dropped(weights)
-        output = _product("qk,kd->qd", weights, value) / (total * (1 - mask.rate) if mask else total)
+        output = wide_product("qk,kd->qd", weights, value) / (total * (1 - mask.rate) if mask else total)
         return output.astype(value.dtype), (top + jnp.log(total))[:, 0]
 
-    outputs = jax.lax.map(block, (_blocks(query, size), mask and _blocks(mask.rows, size)))
+    outputs = jax.lax.map(block, (split_blocks(query, size, 0), mask and split_blocks(mask.rows, size, 0)))
     return jax.tree.map(lambda x: x.reshape(-1, *x.shape[2:])[: len(query)], outputs)
 
 
@@ -59,15 +51,17 @@ def _backward_head(size: int, inputs: Any, output: Array, log_total: Array, d_ou
 
     def block(sums: Any, inputs: Any) -> Any:
         queries, d_outputs, log_totals, means, rows, query_columns, d_output_columns = inputs
-        weights = jnp.exp(_product("qd,dk->qk", queries, key_columns) + bias - log_totals[:, None])
+        weights = jnp.exp(wide_product("qd,dk->qk", queries, key_columns) + bias - log_totals[:, None])
         kept = Mask(rows, mask.columns, mask.rate).zero_dropped(weights) if mask else weights
-        d_scores = kept * _product("qd,dk->qk", d_outputs, value_columns) - weights * means[:, None]
+        d_scores = kept * wide_product("qd,dk->qk", d_outputs, value_columns) - weights * means[:, None]
         d_scores, kept = d_scores.astype(key.dtype), kept.astype(key.dtype)
-        d_keys = sums[0] + _product("dq,qk->dk", query_columns, d_scores)
-        d_values = sums[1] + _product("dq,qk->dk", d_output_columns, kept)
-        return (d_keys, d_values), _product("qk,kd->qd", d_scores, key)
+        d_keys = sums[0] + wide_product("dq,qk->dk", query_columns, d_scores)
+        d_values = sums[1] + wide_product("dq,qk->dk", d_output_columns, kept)
+        return (d_keys, d_values), wide_product("qk,kd->qd", d_scores, key)
 
-    blocks = jax.tree.map(lambda x: _blocks(x, size), (query, d_output, log_total, mean_d_weight, mask and mask.rows))
+    blocks = jax.tree.map(
+        lambda x: split_blocks(x, size, 0), (query, d_output, log_total, mean_d_weight, mask and mask.rows)
+    )
     # Transposed here, outside the loop: XLA's CPU product is up to ten times slower when its left side is transposed.
     columns = blocks[0].mT, blocks[1].mT
     zeros = jnp.zeros(key_columns.shape), jnp.zeros(value_columns.shape)

@@ -6,8 +6,8 @@ import jax
 import jax.numpy as jnp
 from jaxtyping import Array, Float
 
-from lra_bench.kernels.fourier import Rows
 from lra_bench.kernels.fusion import stored_on_cpu
+from lra_bench.kernels.layout import Rows
 
 ShortTaps = Float[Array, "lags width"]
 

@@ -7,6 +7,11 @@ from jaxtyping import Array, Float
 from lra_bench.kernels.fusion import stored_on_cpu
 
 
+def wide_product(spec: str, left: Array, right: Array) -> Array:
+    """An einsum of factors in the dtype of `right`, accumulated in float32."""
+    return jnp.einsum(spec, left.astype(right.dtype), right, preferred_element_type=jnp.float32)
+
+
 def left_transposed_product(left: Float[Array, "rows m"], right: Float[Array, "rows n"]) -> Float[Array, "m n"]:
     """`left.T @ right`, accumulated in float32.
 

@@ -1,14 +1,14 @@
 """The real part of the DFT over the sequence axis, or over the sequence and channel axes together."""
 
+from collections.abc import Callable
 from functools import partial
 
 import jax
 import jax.numpy as jnp
 from jaxtyping import Array, Float
 
+from lra_bench.kernels.layout import Rows
 from lra_bench.kernels.usage import note_kernel
-
-Rows = Float[Array, "batch length width"]
 
 
 def fast_length(length: int) -> int:
@@ -24,7 +24,17 @@ def _negated_indices(x: Array, axis: int) -> Array:
     return jnp.roll(jnp.flip(x, axis), 1, axis)
 
 
-@partial(jax.custom_vjp, nondiff_argnums=(1,))
+def symmetric(transform: Callable[[Rows, bool], Rows]) -> Callable[[Rows, bool], Rows]:
+    """A linear map with a symmetric matrix is its own backward pass."""
+    wrapped = jax.custom_vjp(transform, nondiff_argnums=(1,))
+    wrapped.defvjp(
+        lambda x, both_axes: (wrapped(x, both_axes), None),
+        lambda both_axes, _, d_output: (wrapped(d_output, both_axes),),
+    )
+    return wrapped
+
+
+@symmetric
 def real_dft_by_fft(x: Rows, both_axes: bool) -> Rows:
     """A real input's spectrum has X[-j, -k] = conj(X[j, k]), so a real FFT's half gives the rest."""
     note_kernel("fft")
@@ -33,13 +43,6 @@ def real_dft_by_fft(x: Rows, both_axes: bool) -> Rows:
     missing = x.shape[axes[-1]] - half.shape[axes[-1]]
     rest = jnp.flip(jax.lax.slice_in_dim(half, 1, 1 + missing, axis=axes[-1]), axes[-1])
     return jnp.concatenate([half, _negated_indices(rest, 1) if both_axes else rest], axes[-1])
-
-
-# The map's matrix, cos(2π(jn/N + kc/C)), is symmetric, so the backward pass is the same call.
-real_dft_by_fft.defvjp(
-    lambda x, both_axes: (real_dft_by_fft(x, both_axes), None),
-    lambda both_axes, _, d_output: (real_dft_by_fft(d_output, both_axes),),
-)
 
 
 def _cosines_and_sines(size: int) -> Float[Array, "2 size size"]:

@@ -6,9 +6,9 @@ import jax
 import jax.numpy as jnp
 from jaxtyping import Array, Float, Int
 
+from lra_bench.kernels.layout import Rows
 from lra_bench.kernels.spectra import from_spectrum, to_spectrum
 
-Rows = Float[Array, "batch length width"]
 Lags = Int[Array, "batch lags"]
 Weights = Float[Array, "batch lags"]
 

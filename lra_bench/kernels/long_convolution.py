@@ -4,8 +4,9 @@ import jax
 import jax.numpy as jnp
 from jaxtyping import Array, Float
 
-from lra_bench.kernels.fourier import Rows, fast_length
+from lra_bench.kernels.fourier import fast_length
 from lra_bench.kernels.fusion import stored_on_cpu
+from lra_bench.kernels.layout import Rows, transposed
 from lra_bench.kernels.usage import note_kernel
 
 Taps = Float[Array, "width lags"]
@@ -35,11 +36,6 @@ def first_convolved_row(x: Rows, taps: Taps) -> Float[Array, "batch 1 width"]:
     length = x.shape[1]
     weights = transposed(jnp.flip(lags_within(taps, length)[:, :length], 1))
     return stored_on_cpu(x.astype(jnp.float32) * weights[None]).sum(1, keepdims=True).astype(x.dtype)
-
-
-def transposed(x: Array) -> Array:
-    """On its own, since a CPU runs whatever is fused with a transpose one element at a time."""
-    return stored_on_cpu(stored_on_cpu(x).mT)
 
 
 def _spectrum(x: Float[Array, "*rows points"], length: int, delay: int = 0) -> Array:

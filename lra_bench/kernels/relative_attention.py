@@ -15,6 +15,7 @@ from lra_bench.kernels.attention import key_bias
 from lra_bench.kernels.blockwise_attention import queries_per_block
 from lra_bench.kernels.dense import project
 from lra_bench.kernels.dropout import Mask
+from lra_bench.kernels.layout import split_blocks
 from lra_bench.kernels.long_convolution import lags_within
 from lra_bench.kernels.usage import note_kernel
 
@@ -29,12 +30,6 @@ def _toeplitz(diagonals: Float[Array, " diagonals"], rows: int) -> Float[Array, 
     count = len(diagonals)
     copies = jnp.tile(jnp.pad(diagonals, (0, 1)), rows)
     return copies[: rows * count].reshape(rows, count)[:, rows - 1 :]
-
-
-def _cut(x: Array, size: int) -> Array:
-    """Split the second axis into pieces, padding the last with zeros."""
-    x = jnp.pad(x, [(0, 0), (0, -x.shape[1] % size)] + [(0, 0)] * (x.ndim - 2))
-    return x.reshape(len(x), -1, size, *x.shape[2:])
 
 
 def relative_attention(
@@ -81,11 +76,13 @@ def relative_attention(
         return jax.lax.map(one_block, (queries, biases, mask and mask.rows))
 
     def by_chunk(x: Array) -> Array:
-        return _cut(x, span).reshape(-1, span, *x.shape[2:])
+        return split_blocks(x, span, 1).reshape(-1, span, *x.shape[2:])
 
     if dropout:
-        dropout = Mask(_cut(by_chunk(dropout.rows), size), dropout.columns[:, :span].repeat(chunks, 0), dropout.rate)
-    queries, keys = _cut(by_chunk(query.astype(jnp.float32)), size), by_chunk(key.astype(jnp.float32))
+        dropout = Mask(
+            split_blocks(by_chunk(dropout.rows), size, 1), dropout.columns[:, :span].repeat(chunks, 0), dropout.rate
+        )
+    queries, keys = split_blocks(by_chunk(query.astype(jnp.float32)), size, 1), by_chunk(key.astype(jnp.float32))
     inputs = queries, keys, by_chunk(value), by_chunk(valid), dropout
     output = jax.lax.map(one_chunk, inputs) if on_cpu else jax.vmap(one_chunk)(inputs)
     return output.reshape(batch, chunks, blocks * size, -1)[:, :, :span].reshape(batch, chunks * span, -1)[:, :length]

@@ -3,30 +3,17 @@
 All are scaled as the DFT is: the first basis function is all ones, and the others have the same energy.
 """
 
-from collections.abc import Callable
-
 import jax
 import jax.numpy as jnp
 import numpy as np
 import scipy.linalg
-from jaxtyping import Array, Float
+from jaxtyping import Array
 
-from lra_bench.kernels.layout import transposed
+from lra_bench.kernels.fourier import symmetric
+from lra_bench.kernels.layout import Rows, transposed
 from lra_bench.kernels.usage import note_kernel
 
-Rows = Float[Array, "batch length width"]
-
 HADAMARD_RADIX = 16
-
-
-def _symmetric(transform: Callable[[Rows, bool], Rows]) -> Callable[[Rows, bool], Rows]:
-    """A linear map with a symmetric matrix is its own backward pass."""
-    wrapped = jax.custom_vjp(transform, nondiff_argnums=(1,))
-    wrapped.defvjp(
-        lambda x, both_axes: (wrapped(x, both_axes), None),
-        lambda both_axes, _, d_output: (wrapped(d_output, both_axes),),
-    )
-    return wrapped
 
 
 def _with_upper_half(lower: Array, mirrored: Array, size: int) -> Array:
@@ -34,7 +21,7 @@ def _with_upper_half(lower: Array, mirrored: Array, size: int) -> Array:
     return jnp.concatenate([lower, jnp.flip(mirrored[..., 1 : (size + 1) // 2], -1)], -1)
 
 
-@_symmetric
+@symmetric
 def hartley(x: Rows, both_axes: bool) -> Rows:
     """Re − Im of the DFT."""
     note_kernel("fft")
@@ -57,7 +44,7 @@ def _hadamard_of_rows(x: Rows) -> Rows:
     return x.reshape(batch, -1, width)[:, :length]
 
 
-@_symmetric
+@symmetric
 def hadamard(x: Rows, both_axes: bool) -> Rows:
     """The matrix (−1)^popcount(j & n). At a size that is no power of two, it is the next one's leading block."""
     x = _hadamard_of_rows(x)

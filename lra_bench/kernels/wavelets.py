@@ -1,9 +1,8 @@
 """One level of an orthonormal wavelet transform, and its inverse. The signal is zero beyond both of its ends."""
 
 import jax.numpy as jnp
-from jaxtyping import Array, Float
 
-Rows = Float[Array, "batch length width"]
+from lra_bench.kernels.layout import Rows
 
 LOW_PASS = {
     "haar": [0.5**0.5] * 2,

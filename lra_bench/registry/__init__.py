@@ -1,6 +1,7 @@
 """Encoders by name. A mixer's module, and with it JAX, is imported only when its class is asked for."""
 
 import re
+from collections.abc import Iterable
 from dataclasses import replace
 from importlib import metadata
 from typing import Any
@@ -30,6 +31,11 @@ def register_encoder(name: str, mixer: type | str) -> None:
     loading.require_mixer(name, loading.load_class(mixer) if isinstance(mixer, str) else mixer)
     loading.require_portable(name, mixer)
     ENCODERS[name] = Encoder(mixer)
+
+
+def with_all_spelt_out(names: Iterable[str]) -> list[str]:
+    """`all` stands for every registered encoder."""
+    return list(dict.fromkeys(name for each in names for name in (ENCODERS if each == "all" else [each])))
 
 
 def is_encoder(name: str) -> bool:

@@ -7,8 +7,8 @@ from typing import TYPE_CHECKING
 from lra_bench.records import Record
 from lra_bench.report.listing import listing_section
 from lra_bench.report.loading import read_results
-from lra_bench.report.outline import build_sections
 from lra_bench.report.schema import parse
+from lra_bench.report.sections import build_sections
 from lra_bench.report.terminal import print_sections
 
 if TYPE_CHECKING:

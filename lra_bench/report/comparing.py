@@ -6,7 +6,7 @@ from typing import Any
 import msgspec
 
 from lra_bench.errors import InputError
-from lra_bench.records import SUFFIX, read_record
+from lra_bench.records import TRAIN_RECORD, read_record
 from lra_bench.report.schema import Run, parse
 from lra_bench.report.uncertainty import LEVEL, paired_p, wilson_interval
 
@@ -34,7 +34,7 @@ def compare(first: str | Path, second: str | Path) -> dict[str, Any]:
 
 
 def _scored_run(place: Path) -> Run:
-    path = place / f"train{SUFFIX}" if place.is_dir() else place
+    path = place / TRAIN_RECORD if place.is_dir() else place
     try:
         run = parse(read_record(path))
     except msgspec.ValidationError as error:

@@ -18,8 +18,9 @@ from matplotlib.figure import Figure
 from matplotlib.ticker import FuncFormatter, LogLocator, MaxNLocator, NullLocator
 from scipy.optimize import isotonic_regression
 
+from lra_bench.registry import CORE_ENCODERS
 from lra_bench.report.content import Panel, Plot, Series
-from lra_bench.report.text import BASELINE, CORE_ENCODERS, printable
+from lra_bench.report.text import BASELINE, printable
 
 # Okabe and Ito's palette for colour-blind readers, without its yellow, which vanishes on white.
 COLOURS = ("#0072B2", "#E69F00", "#009E73", "#D55E00", "#56B4E9", "#CC79A7")

@@ -4,6 +4,7 @@ import csv
 import io
 import re
 from collections.abc import Sequence
+from typing import Any
 
 from lra_bench.report.content import Cell, Section, Table
 from lra_bench.report.text import MISSING, printable
@@ -92,9 +93,9 @@ def _csv_value(value: object) -> object:
     return "'" * value.lstrip().startswith(("=", "+", "-", "@")) + printable(value)
 
 
-def as_csv(table: Table) -> str:
+def as_csv(lines: Sequence[dict[str, Any]]) -> str:
     output = io.StringIO()
-    writer = csv.DictWriter(output, list(table.data[0]), lineterminator="\n")
+    writer = csv.DictWriter(output, list(lines[0]), lineterminator="\n")
     writer.writeheader()
-    writer.writerows({name: _csv_value(value) for name, value in line.items()} for line in table.data)
+    writer.writerows({name: _csv_value(value) for name, value in line.items()} for line in lines)
     return output.getvalue()

@@ -5,9 +5,9 @@ from dataclasses import dataclass
 
 from lra_bench.report.board import Board, Row
 from lra_bench.report.content import Cell, Panel, Plot, Series, Table
-from lra_bench.report.profiles import MEMORY, SPEED, Comparison, Line
 from lra_bench.report.seeds import Dataset
 from lra_bench.report.text import listed, significant
+from lra_bench.report.timings import MEMORY, SPEED, Comparison, Line
 from lra_bench.report.variants import MIXER, SOURCE, model_size
 
 PAPER_LENGTH = 4096

@@ -4,8 +4,9 @@ import csv
 import statistics
 from importlib import resources
 
+from lra_bench.catalog import TASKS
 from lra_bench.report.content import Cell, Section, Table
-from lra_bench.report.text import TASKS, listed
+from lra_bench.report.text import listed
 
 AVERAGED = [task for task in TASKS if task != "pathx"]
 

@@ -7,9 +7,10 @@ from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from typing import Any, Literal, NamedTuple
 
+from lra_bench.catalog import TASKS
 from lra_bench.report.content import Cell
 from lra_bench.report.schema import Run
-from lra_bench.report.text import TASKS, listed, natural_order
+from lra_bench.report.text import listed, natural_order
 from lra_bench.report.variants import Settings, Variant, settings_of, variants_of
 
 LEGEND = "Mean ± sample standard deviation over n finished seeds."

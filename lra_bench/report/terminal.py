@@ -1,10 +1,10 @@
 """Tables on standard output. One that is wider than the terminal continues below; no figure is wrapped or cut."""
 
-import shutil
 import sys
 import textwrap
 from collections.abc import Iterable, Iterator
 
+from lra_bench.console import output_width
 from lra_bench.report.content import Section, Table
 from lra_bench.report.text import printable
 
@@ -13,7 +13,7 @@ GAP = "  "
 
 def print_sections(sections: Iterable[Section], also: Iterable[str] = ()) -> None:
     """Prints every table that is not folded, and the folded ones named in `also`."""
-    width = shutil.get_terminal_size().columns if sys.stdout.isatty() else sys.maxsize
+    width = output_width()
 
     def paragraph(*sentences: str) -> list[str]:
         return textwrap.wrap(printable(" ".join(sentences)), min(width, 120), break_on_hyphens=False)

@@ -2,19 +2,17 @@
 
 import math
 import re
-from collections.abc import Iterable
+from collections.abc import Collection, Iterable
 from typing import Any
 
-TASKS = ("listops", "text", "retrieval", "image", "pathfinder", "pathx")
-CORE_ENCODERS = ("transformer", "fnet", "linear", "performer")
-BASELINE = CORE_ENCODERS[0]
+BASELINE = "transformer"
 MISSING = "–"
 
 
-def natural_order(text: str, first: tuple[str, ...] = ()) -> tuple[Any, ...]:
+def natural_order(text: str, first: Collection[str] = ()) -> tuple[Any, ...]:
     """A sort key: the names in `first`, then the rest with their numbers compared as numbers."""
     parts = re.split(r"(\d+(?:\.\d+)?(?:e[-+]\d+)?)", text)
-    rank = first.index(text) if text in first else len(first)
+    rank = list(first).index(text) if text in first else len(first)
     return rank, [float(part) if index % 2 else part for index, part in enumerate(parts)], text
 
 

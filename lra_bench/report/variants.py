@@ -6,8 +6,9 @@ from collections.abc import Callable, Hashable, Iterable, Sequence
 from dataclasses import dataclass
 from typing import Any, Generic, TypeVar
 
+from lra_bench.registry import CORE_ENCODERS
 from lra_bench.report.schema import Entry, precedence
-from lra_bench.report.text import CORE_ENCODERS, listed, natural_order
+from lra_bench.report.text import listed, natural_order
 
 Settings = dict[str, str]
 SIZES = ("layers", "width", "heads", "qkv_width", "mlp_width")

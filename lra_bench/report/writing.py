@@ -17,8 +17,8 @@ from lra_bench.report import formats
 from lra_bench.report.content import Plot, Section, Table
 from lra_bench.report.drawing import draw
 from lra_bench.report.loading import read_results
-from lra_bench.report.outline import build_sections
 from lra_bench.report.published import published_section
+from lra_bench.report.sections import build_sections
 from lra_bench.report.terminal import print_sections
 from lra_bench.report.text import printable
 
@@ -46,7 +46,7 @@ def write_report(folders: Sequence[Path], output: Path) -> Path:
     for section in sections:
         for table in section.tables:
             stem = section.stem(table)
-            files[f"tables/{stem}.csv"] = formats.as_csv(table)
+            files[f"tables/{stem}.csv"] = formats.as_csv(table.data)
             files[f"tables/{stem}.md"] = formats.as_markdown(section, table)
             files[f"tables/{stem}.tex"] = formats.as_latex(section, table)
     for stem, drawn in _drawn_plots(sections).items():

@@ -140,8 +140,7 @@ def _checked_sweep(sweep: SweepSpec, written: Sequence[Binding], path: Path) -> 
             raise InputError(f"{binding.source}: {binding.target} is for a sweep with Sweep.kind = {other!r}.")
     if not (sweep.tasks and sweep.encoders):
         raise InputError(f"{path}: a sweep needs both Sweep.tasks = ['text', …] and Sweep.encoders = ['fnet', …].")
-    encoders = (name for each in sweep.encoders for name in (registry.ENCODERS if each == "all" else [each]))
-    sweep = replace(sweep, encoders=tuple(encoders))
+    sweep = replace(sweep, encoders=tuple(registry.with_all_spelt_out(sweep.encoders)))
     # `make` passes --steps and --seed to any sweep. They would only give a profile's cells new ids.
     return replace(sweep, seeds=(), steps=None) if sweep.kind == "profile" else sweep
 

@@ -91,7 +91,7 @@ class TrainingJob(Job):
 
     @property
     def path(self) -> Path:
-        return runs.run_folder(self.spec, self.data, self.results) / runs.TRAIN_RECORD
+        return runs.run_folder(self.spec, self.data, self.results) / records.TRAIN_RECORD
 
     def blank(self) -> Record:
         training, data = self.spec.training, self.data

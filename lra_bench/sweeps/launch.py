@@ -1,14 +1,14 @@
 """Checking a sweep, skipping what is finished, and handing the rest to this machine or to Slurm."""
 
-from collections.abc import Callable, Iterable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from dataclasses import asdict
 from functools import partial
 from pathlib import Path
 from typing import Any
 
-from lra_bench import profiles, records
+from lra_bench import profiles, records, runs
 from lra_bench.bindings import Binding
-from lra_bench.config import binding_lines
+from lra_bench.config import Bindings, binding_lines
 from lra_bench.console import console
 from lra_bench.errors import InputError, RunError
 from lra_bench.records import Record
@@ -28,7 +28,7 @@ def sweep(
     seed: int | None = None,
     batch_size: int | None = None,
     gin_files: Sequence[str | Path] = (),
-    bindings: str | Sequence[str] | Mapping[str, Any] = (),
+    bindings: Bindings = (),
     platform: str | None = None,
     dtype: str | None = None,
     checkpoint_every: int | None = None,
@@ -49,8 +49,7 @@ def sweep(
         raise InputError("Choose one of --per-gpu and --slurm.")
     if not (wait or slurm):
         raise InputError("--no-wait is for --slurm.")
-    if checkpoint_every is not None and checkpoint_every < 1:
-        raise InputError(f"--checkpoint-every must be at least 1, not {checkpoint_every}.")
+    runs.require_interval(checkpoint_every)
     flags = [
         *_flag("--tasks", "Sweep.tasks", _listed(tasks)),
         *_flag("--encoders", "Sweep.encoders", _listed(encoders)),

@@ -108,7 +108,7 @@ def _build_with_tfds(task: str, folder: Path) -> Path:
         import tensorflow  # noqa: F401 (TFDS imports it lazily, and would fail only after the download)
         import tensorflow_datasets
     except ImportError as error:
-        raise _failure(task, dataset, f"{error}. Install the extra: pip install 'lra-bench[tfds]'.") from None
+        raise _failure(task, dataset, f'{error}. Run pip install ".[tfds]" in the lra-bench checkout.') from None
     folder.mkdir(parents=True, exist_ok=True)
     try:
         with filelock.FileLock(folder / f"{dataset}.lock"), contextlib.redirect_stdout(sys.stderr):

@@ -1,4 +1,4 @@
-"""The prepared form of a task: one file, `<data dir>/<task>/<fingerprint>.store`, read through a memory map.
+"""The prepared form of a task: one file, `<data dir>/<task>/<fingerprint>.v1.store`, read through a memory map.
 
     documents   a byte for each token; every distinct document once, whole
     offsets     int64 [documents + 1]

@@ -26,7 +26,7 @@ class SplitSummary:
 
 def summarise(data: TaskData, split: str) -> SplitSummary:
     examples = data[split]
-    whole_lengths = np.diff(data.store.offsets)[data.store.rows[split][:, :-1]]
+    whole_lengths = examples.whole_lengths
     shares = np.bincount(examples.labels, minlength=data.spec.classes) / len(examples)
     quantiles = np.quantile(whole_lengths, list(QUANTILES.values()), method="inverted_cdf")
     return SplitSummary(

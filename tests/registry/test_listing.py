@@ -56,7 +56,7 @@ def test_neither_listing_nor_resolving_a_built_in_encoder_imports_jax():
     script = """
 import sys
 from lra_bench import cli, config, tasks
-cli.catalog.list_all()
+cli.listing.list_all()
 config.resolve(tasks.task_spec("text"), "fnet", config.Settings("quick"))
 assert not {"jax", "flax"} & sys.modules.keys()
 """

@@ -17,9 +17,9 @@ from lra_bench import InputError, load_results
 from lra_bench.cli.report import publish, report
 from lra_bench.records import find_records, read_record, write_record
 from lra_bench.report import drawing, formats, writing
-from lra_bench.report.outline import build_sections
 from lra_bench.report.publishing import without_paths
 from lra_bench.report.schema import parse
+from lra_bench.report.sections import build_sections
 
 MARKDOWN = MarkdownIt().enable(["table", "strikethrough"])
 
@@ -127,7 +127,7 @@ def test_names_stay_text_in_latex_and_csv():
     latex = formats.as_latex(section, section.tables[0])
     assert r"a\_b\textless{}\&\%\textgreater{} & 70.00" in latex
     assert r"{[}\textbackslash{}input\{x\}" in latex
-    lines = list(csv.DictReader(formats.as_csv(section.tables[0]).splitlines()))
+    lines = list(csv.DictReader(formats.as_csv(section.tables[0].data).splitlines()))
     assert [line["encoder"] for line in lines] == ["'=1+1", "[\\input{x} ", AWKWARD]
     wanted = {"test_percent": "70", "preset": "standard", "data_origin": "official", "hardware": "Test CPU (2 cores)"}
     assert wanted.items() < lines[0].items()

@@ -8,9 +8,9 @@ import pytest
 from report.synthetic import CPU, ENCODERS, GPU, LENGTHS, TASKS, VERSIONS, cell, external, run, study, swept
 
 from lra_bench.report import print_profile, print_runs, scaling
-from lra_bench.report.outline import build_sections
 from lra_bench.report.published import published_section
 from lra_bench.report.schema import parse
+from lra_bench.report.sections import build_sections
 
 
 def sections(records):

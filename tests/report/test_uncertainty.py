@@ -5,8 +5,8 @@ from scipy import stats
 
 import lra_bench
 from lra_bench.report import formats
-from lra_bench.report.outline import build_sections
 from lra_bench.report.schema import parse
+from lra_bench.report.sections import build_sections
 from lra_bench.report.uncertainty import gap_p, paired_p, wilson_interval
 
 
@@ -75,7 +75,7 @@ def test_shortcuts_are_rows_and_marks_say_what_to_doubt():
         "1,000 (1.00×)",
         "2.0 (500 + 1,000 steps)",
     ]
-    assert "token_counts,shortcut,text,66," in formats.as_csv(found["accuracy"])
+    assert "token_counts,shortcut,text,66," in formats.as_csv(found["accuracy"].data)
 
 
 def test_compare_needs_two_scores_on_the_same_examples(tmp_path):

@@ -5,10 +5,11 @@ from collections import Counter
 import numpy as np
 import pytest
 from scipy import stats
+from tasks.listops_interpreter import evaluate
 
 from lra_bench.errors import InputError
 from lra_bench.tasks.generators import listops
-from lra_bench.tasks.generators.listops_language import CLOSE, MIN, TOKENS, evaluate
+from lra_bench.tasks.generators.listops_language import CLOSE, MIN, TOKENS
 
 
 def ids(text):

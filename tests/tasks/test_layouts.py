@@ -10,11 +10,11 @@ import struct
 import numpy as np
 import pytest
 from tasks import samples
+from tasks.listops_interpreter import evaluate
 from tasks.samples import HARD, under, write_tar, write_tree
 
 from lra_bench.errors import InputError
 from lra_bench.tasks import encode, load_task, prepare, prepare_all, sources, summary, task_spec
-from lra_bench.tasks.generators.listops_language import evaluate
 from lra_bench.tasks.readers import base
 
 

@@ -1,1 +1,1 @@
-"""Seeded generators for ListOps, Pathfinder and document matching. They need NumPy alone."""
+"""Seeded generators for ListOps, Pathfinder and document matching. None imports JAX."""

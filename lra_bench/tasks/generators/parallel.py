@@ -18,6 +18,7 @@ from typing import IO, TypeVar, cast
 import numpy as np
 
 from lra_bench.errors import InputError, RunError
+from lra_bench.machine import cores
 
 Example = TypeVar("Example")
 DrawChunk = Callable[[np.random.Generator], list[Example]]
@@ -39,8 +40,7 @@ def draw_examples(
     `draw_chunk` must pickle. Workers end when the iterator is used up, closed or dropped.
     """
     if workers is None:
-        cores = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
-        workers = min(cores, MOST_DEFAULT_WORKERS)
+        workers = min(cores(), MOST_DEFAULT_WORKERS)
     for name, value, least in (
         ("number of examples", examples, 0),
         ("seed", seed, 0),

@@ -7,10 +7,11 @@ from lra_bench.records import digest
 from lra_bench.report.accuracy import accuracy_section, boards
 from lra_bench.report.content import Cell, Section, Table
 from lra_bench.report.frontier import frontier
-from lra_bench.report.profiles import comparisons, profile_section
+from lra_bench.report.profiles import profile_section
 from lra_bench.report.reach import probe_section
 from lra_bench.report.schema import Profile, Run
 from lra_bench.report.sweeps import beaten, searches, sweep_section, without_beaten
+from lra_bench.report.timings import comparisons
 from lra_bench.report.variants import spelt, without_repeats
 
 

@@ -1,6 +1,6 @@
 import pytest
 
-from lra_bench.devices import named_processor
+from lra_bench.machine import name_in_cpuinfo
 
 X86 = "processor\t: 0\ncpu family\t: 25\nmodel\t\t: 1\nmodel name\t: {}\nstepping\t: 1\n"
 
@@ -14,4 +14,4 @@ X86 = "processor\t: 0\ncpu family\t: 25\nmodel\t\t: 1\nmodel name\t: {}\nsteppin
     ],
 )
 def test_a_processor_known_only_by_its_brand_gets_its_generation(cpuinfo, name):
-    assert named_processor(cpuinfo) == name
+    assert name_in_cpuinfo(cpuinfo) == name

@@ -1,8 +1,6 @@
 """The `list` command. It imports neither JAX nor any mixer."""
 
 import json
-import shutil
-import sys
 import textwrap
 from typing import Any
 
@@ -33,9 +31,11 @@ def list_all(data_dir: options.DataDir = None, as_json: options.Json = False) ->
 
 
 def _print_encoders(encoders: list[dict[str, Any]]) -> None:
+    from lra_bench.console import output_width
+
     rows = [["encoder", *COLUMNS[1:]], *([encoder[column] or "-" for column in COLUMNS] for encoder in encoders)]
     sizes = [max(map(len, column)) + 2 for column in zip(*rows, strict=True)]
-    width = shutil.get_terminal_size().columns if sys.stdout.isatty() else sys.maxsize
+    width = output_width()
     for row, text in zip(rows, ["options", *map(_options_text, encoders)], strict=True):
         lines = textwrap.wrap(text, max(20, width - sum(sizes)), break_long_words=False)
         typer.echo("".join(map(str.ljust, row, sizes)) + ("\n" + " " * sum(sizes)).join(lines))
