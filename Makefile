@@ -15,10 +15,10 @@ installed = $(if $(filter $(VENV)/bin,$(BIN)),$(addprefix $(VENV)/.has-,$(or $(A
 flag = $(if $(2),--$(1) $(2))
 RUN_FLAGS = $(call flag,preset,$(PRESET)) $(call flag,steps,$(STEPS)) $(call flag,seed,$(SEED)) $(ARGS)
 CORE = $(shell $(BIN)/python -c 'from lra_bench.registry import CORE_ENCODERS; print(*CORE_ENCODERS)')
-# Short enough for a laptop. In so few steps a model learns what the first token says, if its head reads that row.
-DEMO_RUN = --preset quick --steps 300 -b Task.length=255 -b "Model.pooling='first'"
+# Short enough for a laptop. In so few steps a model learns what the first token says.
+DEMO_RUN = --preset quick --steps 300 -b Task.length=255
 
-.PHONY: demo help install test lint profile report publish benchmark accelerator-check notebooks FORCE
+.PHONY: demo help install test lint profile report publish results benchmark accelerator-check notebooks FORCE
 .PRECIOUS: $(VENV)/.has-%
 # Timings must not overlap, and neither may two installs.
 .NOTPARALLEL:
@@ -61,6 +61,10 @@ report: $(call installed) ## Make tables and plots from the records in runs/
 
 publish: $(call installed) ## Copy the records to results/ and rebuild the report there
 	$(LRA) publish $(ARGS)
+
+results: $(call installed) ## Rebuild the report in results/, and the tables in the docs, from the records there
+	$(LRA) report --results results >/dev/null
+	$(BIN)/python docs/tables.py
 
 # PyTorch has an environment of its own, since it and JAX ask for different CUDA libraries.
 TORCH_PYTHON ?= $(VENV)/torch/bin/python

@@ -30,13 +30,14 @@ def profile_section(comparison: Comparison) -> Section:
         f"Versions: {setup.libraries or 'not known'}.",
     ]
     tables = [_table(comparison, measure) for measure in (SPEED, INFERENCE, MEMORY, COMPILATION)]
+    has_growth = len(comparison.lengths) > 1
+    about = [setup.task, *[setup.preset] * (setup.preset != "standard"), setup.workload]
     return Section(
-        name=slug(setup.task, setup.workload, setup.platform, setup.dtype, f"batch{setup.batch_size}"),
-        title=f"Speed and memory: {setup.task}, {setup.workload}, {setup.hardware}, {setup.dtype}, "
-        f"batch {setup.batch_size}",
+        name=slug(*about, setup.platform, setup.dtype, f"batch{setup.batch_size}"),
+        title=f"Speed and memory: {', '.join(about)}, {setup.hardware}, {setup.dtype}, batch {setup.batch_size}",
         context=comparison.context,
-        tables=[*tables, _scaling_table(comparison)] if len(comparison.lengths) > 1 else tables,
-        plots=[_scaling_plot(comparison)],
+        tables=[*tables, _scaling_table(comparison)] if has_growth else tables,
+        plots=[_scaling_plot(comparison)] if has_growth else [],
         notes=notes,
         setup=setup,
     )
