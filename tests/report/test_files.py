@@ -86,7 +86,8 @@ def test_printing_imports_nothing_heavy():
 
 
 def test_plots_of_single_points_and_named_settings():
-    records = [cell(), run(model={"pooling": "mean"}, sweep={"name": "s", "bindings": {"Model.pooling": "mean"}})]
+    records = [cell(length=512), cell(length=1024, status="oom")]
+    records += [run(model={"pooling": "mean"}, sweep={"name": "s", "bindings": {"Model.pooling": "mean"}})]
     records.append(run(sweep={"name": "s", "bindings": {"Model.pooling": "cls"}}))
     plots = [plot for section in build_sections(map(parse, records)) for plot in section.plots]
     assert [plot.name for plot in plots[2:]] == ["sweep", "scaling"]
