@@ -5,6 +5,7 @@ A page holds `<!-- table: NAME -->` and `<!-- end -->` lines, and the function N
 
 import json
 import re
+import runpy
 from collections.abc import Iterable, Sequence
 from functools import cache
 from pathlib import Path
@@ -57,26 +58,16 @@ def _times(ratio: float) -> str:
     return MISSING if pd.isna(ratio) else f"{significant(ratio, 2)}×"
 
 
-def _score(runs: pd.DataFrame, field: str) -> str:
-    percents = 100 * runs[field]
-    return f"{percents.mean():.1f}" + (f" ± {percents.std():.1f}" if len(runs) > 1 else "")
-
-
 def headline() -> str:
     cases = json.loads((RESULTS / "benchmarks/targets-cpu-float32.json").read_text())
     rounds = {case["encoder"]: case["rounds"] for case in cases if (case["task"], case["length"]) == ("text", 1024)}
 
-    def ratios(encoder: str) -> pd.Series:
-        own = pd.DataFrame([each["training"] for each in rounds[encoder]])
-        others = [pd.DataFrame(each["baselines"].values()) for each in rounds[encoder]]
-        training = own.train_steps_per_s / [each.train_steps_per_s.max() for each in others]
-        inference = [each.inference_ms.min() for each in others] / own.inference_ms
-        return pd.Series({"Training": training.median(), "Inference": inference.median()})
-
+    ratios = runpy.run_path(str(ROOT / "benchmarks/speed.py"))["ratios"]
+    medians = {encoder: pd.DataFrame(map(ratios, rounds[encoder])).median() for encoder in NAMES}
     device = rounds["transformer"][0]["training"]["device"]
     return _table(
         ["Times as fast", *NAMES.values()],
-        ([row, *(f"{ratios(encoder)[row]:.1f}" for encoder in NAMES)] for row in ("Training", "Inference")),
+        ([row, *(f"{medians[encoder][row.lower()]:.1f}" for encoder in NAMES)] for row in ("Training", "Inference")),
         f"Against the fastest of PyTorch, `torch.compile` and plain Flax, on {device['cores']} cores of an"
         f" {device['name']} in float32, at Text's sizes and length 1,024.",
     )

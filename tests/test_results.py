@@ -11,7 +11,8 @@ from lra_bench.report.loading import read_results
 from lra_bench.report.sections import build_sections
 
 ROOT = Path(__file__).parent.parent
-PAGES = [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))]
+TABLES = runpy.run_path(str(ROOT / "docs/tables.py"))
+PAGES, filled = TABLES["PAGES"], TABLES["filled"]
 
 
 def test_the_published_tables_are_current():
@@ -28,7 +29,6 @@ def test_the_published_tables_are_current():
 
 
 def test_the_tables_in_the_docs_are_current():
-    filled = runpy.run_path(str(ROOT / "docs/tables.py"))["filled"]
     assert [page.name for page in PAGES if filled(page) != page.read_text()] == [], "run make results"
 
 
