@@ -14,6 +14,7 @@ import platformdirs
 from jax.experimental.compilation_cache import compilation_cache
 
 from lra_bench.console import console
+from lra_bench.conv_layout import arrange_convolutions
 from lra_bench.errors import InputError
 from lra_bench.machine import cores, installed_accelerator, processor_name
 from lra_bench.specs import RunSpec
@@ -47,6 +48,7 @@ def start(spec: RunSpec, processes: int = 1) -> RunSpec:
         if compute.platform == "cpu":
             jax.config.update("jax_platforms", "cpu")
         _configure_cache()
+    arrange_convolutions()
 
     platform = jax.default_backend() if compute.platform == "auto" else compute.platform
     try:
