@@ -24,8 +24,7 @@ def score(
         "status": "ok",
         "source": str(path),
         "seed": seed,
-        "data_origin": data.origin,
-        "data_fingerprint": data.fingerprint,
+        **data.record_fields(),
         **accuracy_fields(answers, data.test),
         "shortcuts": shortcut_scores(data),
     }

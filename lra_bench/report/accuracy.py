@@ -49,9 +49,13 @@ def accuracy_section(board: Board) -> Section:
     trained = [(dataset, run) for dataset in board.columns for v in board.trained(dataset) for run in v.entries]
     hardware = [(run.hardware, board.column_name(dataset)) for dataset, run in trained]
     lengths = [(f"{run.length:,}", board.column_name(dataset)) for dataset, run in trained if run.length]
+    tested = [(f"{run.test_examples:,}", board.column_name(dataset)) for dataset, run in trained if run.test_examples]
+    generated = [(board.column_name(dataset), run.data_generator) for dataset, run in trained if run.data_generator]
     context = [
         f"Preset: {setup}.",
         *note_by_task("Data", origins),
+        *note_by_value("Generated", generated),
+        *note_by_task("Test examples", tested),
         *note_by_task("Longest input read", lengths),
         *note_by_task("Trained on", hardware),
     ]
@@ -67,12 +71,12 @@ def accuracy_section(board: Board) -> Section:
 
 
 def _steps(board: Board, dataset: Dataset) -> set[str]:
-    return {variant.settings["steps"] for variant in board.trained(dataset)}
+    return {variant.entries[0].duration for variant in board.trained(dataset)}
 
 
 def _column_aside(board: Board, dataset: Dataset) -> str:
     steps = _steps(board, dataset)
-    return listed([dataset.origin, *(f"{each} steps" for each in steps if len(steps) == 1)])
+    return listed([dataset.origin, *(steps if len(steps) == 1 else ())])
 
 
 def _table(board: Board, scores: Standings) -> Table:
@@ -86,7 +90,7 @@ def _table(board: Board, scores: Standings) -> Table:
         who = {"encoder": row.encoder, "settings": row.aside}
         for dataset in board.columns:
             if variant := row.cells.get(dataset):
-                steps = [f"{variant.settings['steps']} steps"] if dataset in uneven and not row.external else []
+                steps = [variant.entries[0].duration] if dataset in uneven and not row.external else []
                 cell, standing = row.scores[dataset].cell(*steps), scores.get((row, dataset))
                 marks = standing.marks if standing else ""
                 cells.append(replace(cell, text=cell.text + marks, bold=winners[dataset] is row))

@@ -49,7 +49,7 @@ def probe_section(runs: Sequence[Run]) -> Section:
         rows.append(
             [
                 Cell(run.task, run.data_origin),
-                Cell(run.encoder, f"{run.preset}, {run.steps} steps, seed {run.seed}, run {probe.run_id}"),
+                Cell(run.encoder, f"{run.preset}, {run.duration}, seed {run.seed}, run {probe.run_id}"),
                 Cell(_inputs(probe)),
                 *(Cell(f"{value:.2f}", value=value) for value in (whole, percent)),
                 Cell(f"{percent - whole:+.2f}", p_text(p), percent - whole),

@@ -117,6 +117,7 @@ class Entry(Struct, kw_only=True):
 class Run(Entry, kw_only=True):
     data_origin: Literal["official", "generated", "custom"]
     data_fingerprint: str
+    data_generator: str | None = None
     seed: int | None = None
     steps: Natural | None = None
     validation_accuracy: Share | None = None
@@ -150,6 +151,10 @@ class Run(Entry, kw_only=True):
     def pretraining_steps(self) -> int:
         steps = self.spec and self.spec.training.get("pretraining_steps")
         return steps if isinstance(steps, int) else 0
+
+    @property
+    def duration(self) -> str:
+        return f"{self.steps or 0:,} steps"
 
     def unpacked(self, bits: bytes | None) -> NDArray[np.bool_]:
         """Which test examples were right, from this run's `test_correct` or from one that it carries."""

@@ -101,7 +101,7 @@ def standing_table(board: Board, all_standings: Standings) -> Table:
         low, high = (100 * end for end in wilson_interval(standing.accuracy, run.test_examples or 1))
         gap = percent - 100 * standing.shortcut.test_accuracy if standing.shortcut else None
         p = gap_p(standing.correct, standing.shortcut_correct) if standing.shortcut else None
-        steps = f"{run.pretraining_steps:,} + " * bool(run.pretraining_steps) + f"{run.steps or 0:,} steps"
+        steps = f"{run.pretraining_steps:,} + " * bool(run.pretraining_steps) + run.duration
         rows.append(
             [
                 Cell(board.column_name(dataset)),

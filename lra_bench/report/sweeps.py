@@ -98,12 +98,12 @@ def _table(name: str, groups: Sequence[Sequence[Trial]]) -> Table:
     rows, data, notes = [], [], [LEGEND]
     for trials in groups:
         for trial in trials:
-            run, steps = trial.run, trial.variant.settings["steps"]
+            run = trial.run
             several_datasets = len(datasets[run.task, run.data_origin]) > 1
             about = [run.data_origin, *[run.data_fingerprint[:8]] * several_datasets, *[run.preset] * several_presets]
             rows.append(
                 [
-                    Cell(run.task, listed([*about, f"{steps} steps"])),
+                    Cell(run.task, listed([*about, run.duration])),
                     Cell(run.encoder),
                     Cell(spelt(trial.label)) if trial.label else Cell(),
                     Cell("best" if trial.best and len(trials) > 1 else ""),

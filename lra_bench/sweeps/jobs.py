@@ -94,10 +94,9 @@ class TrainingJob(Job):
         return runs.run_folder(self.spec, self.data, self.results) / records.TRAIN_RECORD
 
     def blank(self) -> Record:
-        training, data = self.spec.training, self.data
+        training = self.spec.training
         fields = {"seed": training.seed, "steps": training.steps, "run_dir": str(self.path.parent)}
-        fields |= {"data_origin": data.origin, "data_fingerprint": data.fingerprint}
-        return records.new_record("train", self.run_id, self.spec, **fields)
+        return records.new_record("train", self.run_id, self.spec, **fields, **self.data.record_fields())
 
     def finished(self) -> Record | None:
         record = super().finished()

@@ -26,6 +26,16 @@ class TaskData:
         self.label_names = manifest.label_names
         self.train, self.validation, self.test = (Split(store, split, self.spec) for split in SPLITS)
 
+    def record_fields(self) -> dict[str, str | None]:
+        """What a record says of the data. The generator's settings tell an easy Pathfinder from a hard one."""
+        manifest = self.store.manifest
+        generator = f"{sum(manifest.examples.values()):,} examples from {manifest.source}"
+        return {
+            "data_origin": self.origin,
+            "data_fingerprint": self.fingerprint,
+            "data_generator": generator if self.origin == "generated" else None,
+        }
+
     def __getitem__(self, split: str) -> Split:
         if split not in SPLITS:
             raise unknown_name("split", str(split), SPLITS)

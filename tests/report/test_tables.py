@@ -91,7 +91,7 @@ def test_presets_dtypes_and_protocols_have_their_own_tables(change):
 def test_other_data_has_its_own_column_and_a_task_is_averaged_once():
     generated = run(accuracy=0.9, data_origin="generated", data_fingerprint="f00d")
     rows = grid([run(accuracy=0.6), generated, run("image", accuracy=0.8)])
-    assert rows["Encoder"][:2] == ["official text (official, 1000 steps)", "generated text (generated, 1000 steps)"]
+    assert rows["Encoder"][:2] == ["official text (official, 1,000 steps)", "generated text (generated, 1,000 steps)"]
     assert rows["fnet"] == ["60.00 (n=1)", "90.00 (n=1)", "80.00 (n=1)", "70.00"]
 
 
@@ -105,7 +105,7 @@ def test_the_average_names_its_tasks_and_needs_them_all():
 
 def test_a_shortened_run_shows_its_steps_and_stays_out_of_the_full_row():
     rows = grid([run("listops", steps=500), run(steps=2000), run(accuracy=0.6, steps=10)])
-    assert rows["fnet"] == ["70.00 (n=1)", "70.00 (n=1, 2000 steps)", "70.00"]
+    assert rows["fnet"] == ["70.00 (n=1)", "70.00 (n=1, 2,000 steps)", "70.00"]
     assert rows["fnet (steps=10)"] == ["–", "60.00 (n=1, 10 steps)", "–"]
 
 
@@ -140,7 +140,7 @@ def test_a_sweep_chooses_on_mean_validation_and_never_on_test():
         ("Optimizer.learning_rate=0.01", False, 0),
         ("Optimizer.learning_rate=1", False, 1),
     ]
-    assert grid(records) == {"Encoder": ["text (official, 1000 steps)"], "fnet": ["60.00 ± 0.00 (n=2)"]}
+    assert grid(records) == {"Encoder": ["text (official, 1,000 steps)"], "fnet": ["60.00 ± 0.00 (n=2)"]}
     (series,) = sections(records)[1].plots[0].panels[0].series
     assert (series.x, series.ringed) == ([0.001, 0.01], [(0.001, 70)])
 
@@ -249,9 +249,17 @@ def test_published_averages_match_the_papers():
     assert averages["FNet", "Lee-Thorp et al. 2021"] == "55.30"
 
 
+def test_printed_tables_give_the_size_of_the_test_and_how_data_was_generated(capsys):
+    settings = "50 examples from the generator, seed 0, difficulty easy"
+    record = run(data_origin="generated", data_generator=settings)
+    print_runs([record])
+    printed = " ".join(capsys.readouterr().out.split())
+    assert f"Generated: text ({settings}). Test examples: {record['test_examples']:,}." in printed
+
+
 def test_printed_tables_say_where_their_figures_come_from(capsys):
     print_runs([run(steps=30, preset="quick", data_origin="generated")])
-    printed = capsys.readouterr().out
+    printed = " ".join(capsys.readouterr().out.split())
     assert all(each in printed for each in ("70.00", "30 steps", "quick", "generated", "Test CPU (2 cores)"))
     print_profile([cell("transformer"), cell(speed=25)])
     printed = capsys.readouterr().out

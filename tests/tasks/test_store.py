@@ -116,6 +116,11 @@ def test_drafts_of_a_dead_process_are_removed_and_live_ones_kept(data_dir):
     assert not list((data_dir / ".drafts").iterdir())
 
 
+def test_records_learn_how_data_was_generated(tmp_path):
+    data = prepare("pathfinder", generate=True, difficulty="easy", examples=20, seed=3, workers=1, data_dir=tmp_path)
+    assert data.record_fields()["data_generator"] == "20 examples from the generator, seed 3, difficulty easy"
+
+
 def test_loading_imports_no_framework():
     prepare("listops", generate=True, examples=10, min_length=5, max_length=50, workers=1)
     code = (
