@@ -15,7 +15,7 @@ import pandas as pd
 import lra_bench
 from lra_bench.files import write_atomically
 from lra_bench.registry import BUILT_IN
-from lra_bench.report.text import MISSING, significant
+from lra_bench.report.text import MISSING, listed, significant
 from lra_bench.specs import PROFILE_LENGTHS
 
 ROOT = Path(__file__).parent.parent
@@ -29,7 +29,8 @@ NAMES = {"transformer": "Transformer", "fnet": "FNet", "performer": "Performer",
 @cache
 def _records() -> pd.DataFrame:
     frame = lra_bench.load_results(RESULTS)
-    return frame.assign(train_ms=1000 / frame.train_steps_per_s)
+    seconds = frame.train_seconds + frame.pretraining_seconds.fillna(0)
+    return frame.assign(train_ms=1000 / frame.train_steps_per_s, training_minutes=seconds / 60)
 
 
 def _swept(sweep: str) -> pd.DataFrame:
@@ -133,6 +134,14 @@ def fnet_memory() -> str:
     return _fnet_against_length("peak_memory_bytes", paper, as_speed=False)
 
 
+def fnet_attention() -> str:
+    cells = _swept("fnet_attention")
+    fnet, stored = cells[cells.encoder == "fnet"], cells[cells.kernel == "plain"]
+    memory, time = (_by_length(fnet, each) / _by_length(stored, each) for each in ("peak_memory_bytes", "train_ms"))
+    rows = [["FNet's memory", *map(_times, memory)], ["FNet's training speed", *map(_times, 1 / time)]]
+    return _table(["Against stored attention", *LENGTHS], rows, _timed_on(cells))
+
+
 def _mixers_alone() -> tuple[pd.DataFrame, dict[str, pd.Series]]:
     cells = _swept("fnet_mixers")
     by_mixer = cells.groupby(cells["spec.encoder.options.transform"].fillna(cells.encoder))
@@ -174,6 +183,79 @@ def fnet_base() -> str:
     ]
     note = f"Published: GPUs. {_timed_on(cells)}"
     return _table(["Training speed against attention", "Published", "Ours", "By FLOPs"], rows, note)
+
+
+def _percent(shares: pd.Series) -> str:
+    spread = f" ± {100 * shares.std():.1f}" if len(shares) > 1 else ""
+    return f"{100 * shares.mean():.1f}{spread}"
+
+
+def _trained_on(runs: pd.DataFrame) -> str:
+    ((hardware, preset),) = set(zip(runs.hardware, runs.preset, strict=True))
+    seeds = sorted(set(runs.seed.astype(int)))
+    return f"Ours: `{preset}`, {'seeds' if len(seeds) > 1 else 'seed'} {listed(seeds)}, {hardware}."
+
+
+def fnet_hybrid() -> str:
+    runs = _swept("fnet_hybrid")
+    layers, place = (runs[f"spec.encoder.options.{option}"] for option in ("attention_layers", "placement"))
+    variants = {
+        "None: FNet": ("48.6", runs.encoder == "fnet"),
+        "A sixth, at the top": ("52.6", (layers == 1) & (place == "top")),
+        "A third, at the top": ("53.9", (layers == 2) & (place == "top")),
+        "Half, at the top": ("54.6", (layers == 3) & (place == "top")),
+        "All: the Transformer": (MISSING, runs.encoder == "transformer"),
+        "Two, at the top": ("52.6", (layers == 2) & (place == "top")),
+        "Two, spread out": ("50.9", place == "mixed"),
+        "Two, in the middle": ("49.9", place == "middle"),
+        "Two, at the bottom": ("49.7", place == "bottom"),
+    }
+    rows = [
+        [title, published, _percent(runs[own].test_accuracy), significant(runs[own].train_steps_per_s.mean(), 2)]
+        for title, (published, own) in variants.items()
+    ]
+    header = ["Layers with attention", "Published: masked words, %", "Ours: IMDb, %", "Our steps/s"]
+    return _table(header, rows, f"Published: 12 layers of width 768. {_trained_on(runs)}")
+
+
+def fnet_norms() -> str:
+    runs = _swept("fnet_norms")
+    scores = runs.groupby(["spec.model.norm_placement", "spec.encoder.options.scaling", "task"]).validation_accuracy
+    blocks = {
+        ("pre", "orthonormal"): "Orthonormal: the default",
+        ("post", "orthonormal"): "Orthonormal",
+        ("pre", "none"): "Unscaled",
+        ("post", "none"): "Unscaled: the paper's",
+    }
+    rows = [
+        [norm.title(), title, *(_percent(scores.get_group((norm, scaling, task))) for task in ("text", "image"))]
+        for (norm, scaling), title in blocks.items()
+    ]
+    return _table(["Norm", "DFT", "Text (IMDb)", "Image (a CIFAR-10 sample of 11,000)"], rows, _trained_on(runs))
+
+
+def pretraining() -> str:
+    runs = _swept("pretraining")
+    rows = [
+        [f"{steps:.0f}", _percent(own.test_accuracy), f"{own.training_minutes.mean():.1f}"]
+        for steps, own in runs.groupby("spec.training.pretraining_steps")
+    ]
+    return _table(["Pretraining steps", "Test accuracy, %", "Minutes"], rows, _trained_on(runs))
+
+
+def short_runs() -> str:
+    runs = pd.concat([_swept("quick_real"), _swept("quick_generated")]).query("encoder == 's4d'")
+    recipes = {
+        "text": ("IMDb", "80% in 10 minutes"),
+        "image": ("A CIFAR-10 sample of 11,000", MISSING),
+        "pathfinder": ("200,000 generated images, easy", "70% in 30 minutes"),
+    }
+    rows = []
+    for task, (data, target) in recipes.items():
+        own = runs[runs.task == task]
+        rows.append([f"`{task}`", data, _percent(own.test_accuracy), f"{own.training_minutes.mean():.1f}", target])
+    header = ["`train TASK s4d --preset quick`", "Data", "Test accuracy, %", "Minutes", "Our target"]
+    return _table(header, rows, _trained_on(runs))
 
 
 def filled(page: Path) -> str:

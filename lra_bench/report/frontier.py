@@ -49,6 +49,9 @@ def frontier(board: Board, comparisons: Sequence[Comparison]) -> tuple[Table, Pl
     source = f"Accuracy: {accuracy}. Speed and memory: the profile at length {length}. {comparison.context}"
     if {model_size(each) for each in board.runs if each.spec} != {comparison.setup.model_size}:
         source += f" The profiled model ({comparison.setup.model_size}) is not the size of every trained one."
+    shown = [point.row for point in points]
+    if absent := [row.name for row in board.rows if row not in shown and row.average(datasets) is not None]:
+        source += f" Left out, since that profile has no figures for their mixer options: {listed(absent)}."
     meaning = "no other encoder is at least as good in all three and better in one"
 
     header = [Cell("Encoder"), Cell("Frontier"), Cell("Test accuracy, %"), Cell("Steps/s"), Cell("Memory, GB")]

@@ -225,6 +225,7 @@ def test_the_frontier_holds_what_nothing_beats_in_all_three():
     records += [run(encoder="other"), cell("other", 4096, mixer={"options": {"features": 8}})]
     on_frontier = {line["encoder"]: line["frontier"] for line in tables(records, "frontier")[0].data}
     assert on_frontier == {"best": True, "fast": True, "lean": True, "beaten": False}
+    assert "no figures for their mixer options: other." in notes(records, "frontier")
 
 
 def test_the_frontier_prefers_the_hardware_that_trained():
