@@ -193,7 +193,7 @@ def _percent(shares: pd.Series) -> str:
 def _trained_on(runs: pd.DataFrame) -> str:
     ((hardware, preset),) = set(zip(runs.hardware, runs.preset, strict=True))
     seeds = sorted(set(runs.seed.astype(int)))
-    return f"Ours: `{preset}`, {'seeds' if len(seeds) > 1 else 'seed'} {listed(seeds)}, {hardware}."
+    return f"Ours: {hardware}, preset `{preset}`, {'seeds' if len(seeds) > 1 else 'seed'} {listed(seeds)}."
 
 
 def fnet_hybrid() -> str:
