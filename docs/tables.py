@@ -29,8 +29,7 @@ NAMES = {"transformer": "Transformer", "fnet": "FNet", "performer": "Performer",
 @cache
 def _records() -> pd.DataFrame:
     frame = lra_bench.load_results(RESULTS)
-    seconds = frame.train_seconds + frame.pretraining_seconds.fillna(0)
-    return frame.assign(train_ms=1000 / frame.train_steps_per_s, training_minutes=seconds / 60)
+    return frame.assign(train_ms=1000 / frame.train_steps_per_s)
 
 
 def _swept(sweep: str) -> pd.DataFrame:
@@ -218,31 +217,6 @@ def fnet_hybrid() -> str:
     return _table(header, rows, f"Published: 12 layers of width 768. {_trained_on(runs)}")
 
 
-def fnet_norms() -> str:
-    runs = _swept("fnet_norms")
-    scores = runs.groupby(["spec.model.norm_placement", "spec.encoder.options.scaling", "task"]).validation_accuracy
-    blocks = {
-        ("pre", "orthonormal"): "Orthonormal: the default",
-        ("post", "orthonormal"): "Orthonormal",
-        ("pre", "none"): "Unscaled",
-        ("post", "none"): "Unscaled: the paper's",
-    }
-    rows = [
-        [norm.title(), title, *(_percent(scores.get_group((norm, scaling, task))) for task in ("text", "image"))]
-        for (norm, scaling), title in blocks.items()
-    ]
-    return _table(["Norm", "DFT", "Text (IMDb)", "Image (a CIFAR-10 sample of 11,000)"], rows, _trained_on(runs))
-
-
-def pretraining() -> str:
-    runs = _swept("pretraining")
-    rows = [
-        [f"{steps:.0f}", _percent(own.test_accuracy), f"{own.training_minutes.mean():.1f}"]
-        for steps, own in runs.groupby("spec.training.pretraining_steps")
-    ]
-    return _table(["Pretraining steps", "Test accuracy, %", "Minutes"], rows, _trained_on(runs))
-
-
 def short_runs() -> str:
     runs = pd.concat([_swept("quick_real"), _swept("quick_generated")]).query("encoder == 's4d'")
     recipes = {
@@ -253,7 +227,7 @@ def short_runs() -> str:
     rows = []
     for task, (data, target) in recipes.items():
         own = runs[runs.task == task]
-        rows.append([f"`{task}`", data, _percent(own.test_accuracy), f"{own.training_minutes.mean():.1f}", target])
+        rows.append([f"`{task}`", data, _percent(own.test_accuracy), f"{own.train_seconds.mean() / 60:.1f}", target])
     header = ["`train TASK s4d --preset quick`", "Data", "Test accuracy, %", "Minutes", "Our target"]
     return _table(header, rows, _trained_on(runs))
 
