@@ -217,6 +217,16 @@ def fnet_hybrid() -> str:
     return _table(header, rows, f"Published: 12 layers of width 768. {_trained_on(runs)}")
 
 
+def pretraining() -> str:
+    runs = _swept("pretraining")
+    minutes = (runs.train_seconds + runs.pretraining_seconds.fillna(0)) / 60
+    rows = [
+        [f"{steps:.0f}", _percent(own.test_accuracy), f"{minutes[own.index].mean():.1f}"]
+        for steps, own in runs.groupby("spec.training.pretraining_steps")
+    ]
+    return _table(["Pretraining steps", "Test accuracy, %", "Minutes"], rows, _trained_on(runs))
+
+
 def short_runs() -> str:
     runs = pd.concat([_swept("quick_real"), _swept("quick_generated")]).query("encoder == 's4d'")
     recipes = {
